@@ -56,7 +56,7 @@ impl Device {
     pub fn import<T: Plain>(&self, dmabuf: impl AsFd) -> Result<Buffer<T>> {
         let mapping = Mapping::of(self.agent(), self.vm().import(dmabuf.as_fd())?);
         let bytes = mapping.size();
-        Ok(Buffer::dedicated(self, mapping, bytes, bytes.checked_div(size_of::<T>()).unwrap_or(0)))
+        Ok(Buffer::dedicated(self, mapping, bytes, bytes.checked_div(size_of::<T>()).unwrap_or(0)).aliased())
     }
 
     /// Reserves addresses for `capacity` elements and returns an empty buffer, which can then
@@ -89,7 +89,7 @@ impl Context {
         self.check_fork().ok()?;
         let (allocation, mapping) = self.0.addresses.shared_at(address)?;
         let storage = Storage { mapping, offset: 0, backing: Backing::Shared };
-        Some(Buffer::new(&self.device(allocation.device).ok()?, storage, allocation.size))
+        Some(Buffer::new(&self.device(allocation.device).ok()?, storage, allocation.size).aliased())
     }
 }
 
@@ -110,6 +110,12 @@ impl<T: Plain> Buffer<T> {
     #[inline]
     pub(super) fn new(device: &Device, storage: Storage, len: usize) -> Self {
         Self { storage: Deferred::new(device, storage), len, capacity: len, element: PhantomData }
+    }
+
+    /// For memory that something else can reach as well.
+    pub(super) fn aliased(self) -> Self {
+        self.storage.uses.mark_aliased();
+        self
     }
 
     /// The same memory as `len` elements of another type, which fit in it.
@@ -162,6 +168,7 @@ impl<T: Plain> Buffer<T> {
     ///
     /// From then on any kernel may be using it. So once dropped, it waits for every busy stream of its
     /// device and of those that it is shared with, unless it is given to [`Stream::free`](crate::Stream::free).
+    /// And if a [`write`](crate::Stream::write) to it is still queued, the later kernels of every stream wait for that.
     ///
     /// ```
     /// # let machine = doorbell_sim::Machine::new("gfx1100")?;
@@ -261,7 +268,10 @@ impl<T: Plain> Buffer<T> {
     #[doc(alias = "dmabuf")]
     pub fn export(&self) -> Result<OwnedFd> {
         match (&self.storage.backing, self.storage.mapping.whole()) {
-            (Backing::Dedicated { .. }, Some(memory)) => Ok(memory.export()?),
+            (Backing::Dedicated { .. }, Some(memory)) => {
+                self.device().alias(&self.storage.uses)?;
+                Ok(memory.export()?)
+            }
             _ => Err(Error::Invalid("only a buffer from `Device::alloc_dedicated` can be exported".into())),
         }
     }

@@ -287,7 +287,7 @@ impl Command {
     pub(super) fn list_queued_writes(&self, ends: &mut Vec<Arc<EventSignal>>) {
         self.for_each_uses(|uses| {
             if uses.has_queued_write() {
-                ends.extend(uses.queued_write());
+                ends.extend(uses.queued_write().map(|write| write.end.clone()));
             }
         });
     }

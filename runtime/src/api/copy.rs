@@ -90,6 +90,9 @@ impl Stream {
     pub(super) fn prepare_to_use(&self, slice: Slice<'_, u8>) -> Result<()> {
         self.core.check()?;
         self.device().check_same_context(slice.owner)?;
+        if slice.uses.is_aliased() {
+            self.follow_exposed_writes()?;
+        }
         self.follow_queued_write(slice.uses)
     }
 }

@@ -98,7 +98,8 @@ impl Device {
         grain: Grain,
     ) -> Result<HostBuffer<T>> {
         // SAFETY: the caller's promise.
-        unsafe { self.register(elements, grain, None) }
+        let pinned = unsafe { self.register(elements, grain, None) }?;
+        Ok(HostBuffer { buffer: pinned.buffer.aliased(), ..pinned })
     }
 
     /// # Safety
@@ -167,11 +168,12 @@ impl<T: Plain> HostBuffer<T> {
             .map(|start| unsafe { std::slice::from_raw_parts_mut(start, self.len()) })
     }
 
-    /// Its first element, for atomic or volatile access while the GPU works. This fails only in a forked child.
+    /// Its first element, for atomic or volatile access while the GPU works.
     ///
-    /// It counts as taking the [address](Self::address).
+    /// It counts as taking the [address](Self::address), and waits for an earlier [`write`](crate::Stream::write).
     pub fn as_ptr(&self) -> Result<*mut T> {
         self.device().vm().kfd().check_fork()?;
+        self.device().finish_queued_write(&self.buffer.storage.uses)?;
         let address = self.buffer.address();
         self.device().agent().note(|| Observed::Exposed { address });
         Ok(self.host as *mut T)

@@ -40,7 +40,8 @@ impl Device {
     pub unsafe fn adopt(&self, address: u64, len: usize, is_vram: bool, peers: &[&Device]) -> Buffer<u8> {
         let peers = peers.iter().map(|peer| &**peer.agent());
         let mapping = Mapping::adopted(self.agent(), GpuAddress(address), len, is_vram, peers);
-        Buffer::new(self, Storage { mapping: Arc::new(mapping), offset: 0, backing: Backing::Shared }, len)
+        let storage = Storage { mapping: Arc::new(mapping), offset: 0, backing: Backing::Shared };
+        Buffer::new(self, storage, len).aliased()
     }
 
     /// Puts a code object in executable VRAM, and runs none of it. Queues of the caller's own may use it after
@@ -102,6 +103,7 @@ impl Buffer<u8> {
     pub fn export_block(&self) -> Result<(OwnedFd, usize)> {
         let whole = self.storage.mapping.whole();
         let memory = whole.ok_or_else(|| Error::Invalid("the buffer's memory is not in one block".into()))?;
+        self.device().alias(&self.storage.uses)?;
         Ok((memory.export()?, self.storage.offset))
     }
 }

@@ -54,6 +54,7 @@ impl<T: Plain> Buffer<T> {
                 "a growing buffer, a module and a device's heap cannot be shared".into(),
             ));
         }
+        device.alias(&storage.uses)?;
         let (mapping, bytes) = (storage.mapping.clone(), self.len() * size_of::<T>());
         let lend = || device.context.0.ipc.lend(device.service(), mapping, storage.offset, bytes);
         Ok(get_or_try_init(&storage.loan, lend)?.handle())
@@ -77,7 +78,7 @@ impl Device {
         let entry = self.context.0.addresses.insert(self.agent(), allocation);
         let backing = Backing::Leased { _lease: Box::new((entry, lease)) };
         let len = bytes.checked_div(size_of::<T>()).unwrap_or(0);
-        Ok(Buffer::new(self, Storage { mapping: Arc::new(mapping), offset, backing }, len))
+        Ok(Buffer::new(self, Storage { mapping: Arc::new(mapping), offset, backing }, len).aliased())
     }
 
     /// Makes an event that other processes can open. It has not been recorded.

@@ -137,12 +137,6 @@ impl Stream {
             .with_room(|| unsafe { self.core.submit(Operation::Grid(Box::new(grid.clone())), self.timeout) })
     }
 
-    #[inline(always)]
-    pub(super) fn follow_queued_writes(&self, kernel: &Kernel, args: &[Arg<'_>]) -> Result<()> {
-        self.follow_queued_write(kernel.module().uses())?;
-        args.iter().filter_map(Arg::uses).try_for_each(|uses| self.follow_queued_write(uses))
-    }
-
     /// Has the kernel's module and its buffers wait for `fence` when they are dropped.
     #[inline(always)]
     pub(super) fn record_uses(&self, kernel: &Kernel, args: &[Arg<'_>], fence: FenceValue) {

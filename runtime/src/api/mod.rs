@@ -38,6 +38,7 @@ mod texture;
 mod utility;
 mod value;
 mod virtual_memory;
+mod write_order;
 
 pub use arguments::{Arguments, AsArg};
 pub use array_slice::ArraySlice;

@@ -79,9 +79,9 @@ impl Stream {
 
     /// Copies `data` into `destination`, which has the same length, after the stream's earlier work.
     ///
-    /// The host waits for that, unless there is earlier work and at most 64 KiB to write. Other streams that
-    /// are then passed the buffer wait for the write. They could not be known once its [address](Buffer::address)
-    /// has been taken, so then the host always waits.
+    /// The host waits for that, unless there is earlier work and at most 64 KiB to write. Later work on other
+    /// streams still sees the write. The host always waits if the buffer's [address](Buffer::address) has been taken,
+    /// or its memory is shared.
     ///
     /// ```
     /// # let machine = doorbell_sim::Machine::new("gfx1100")?;
@@ -192,16 +192,12 @@ impl Stream {
         copy: impl Fn(Slice<'_, u8>, Part) -> Result<()>,
     ) -> Result<()> {
         let is_captured = self.is_captured();
-        let may_queue =
-            window.volume() <= QUEUED_WRITE_BYTES && (self.has_unordered_writes || !to.uses.is_exposed());
+        let may_queue = window.volume() <= QUEUED_WRITE_BYTES && self.may_queue_write(to.uses);
         if !is_captured && (!may_queue || self.core.is_ready()) {
             return self.write_staged(data, window, copy);
         }
         copy((&self.pinned_copy(data, window)?).into(), Part { window, corner: [0; 3], to: 0, from: 0 })?;
-        if !is_captured && !to.uses.is_exposed() {
-            to.uses.set_queued_write(self.record()?.signal);
-        }
-        Ok(())
+        if is_captured { Ok(()) } else { self.note_queued_write(to.uses) }
     }
 
     fn write_linear_staged(&self, to: Slice<'_, u8>, data: &[u8], window: Window) -> Result<()> {

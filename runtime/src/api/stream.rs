@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::queue::{HwQueue, QueueKind};
 use crate::stream::{Placement, StreamCore, StreamOptions, is_out_of_queues};
 use crate::sync::lock;
-use crate::timeline::{EventSignal, Fence, FenceValue, Fences, Uses};
+use crate::timeline::{EventSignal, ExposedWrites, Fence, FenceValue, Fences};
 use crate::trace::Trace;
 
 const DEFAULT_PACKETS: u32 = 2048;
@@ -85,8 +85,8 @@ impl StreamBuilder {
         Self { engine, ..self }
     }
 
-    /// Lets a small [`write`](Stream::write) return early even if its buffer's address has been taken. As after
-    /// `hipMemcpyAsync`, other streams then need an event before they use that buffer.
+    /// Lets a small [`write`](Stream::write) return early even if its buffer is shared or its address has been
+    /// taken. As after `hipMemcpyAsync`, other streams then need an event before they use that buffer.
     pub fn unordered_writes(self) -> Self {
         Self { has_unordered_writes: true, ..self }
     }
@@ -125,6 +125,9 @@ impl StreamBuilder {
             timeout: self.timeout,
             engine: self.engine,
             has_unordered_writes: self.has_unordered_writes,
+            exposed_writes: device.service().exposed_writes.clone(),
+            // The runtime's own streams run a program's code only for a stream that has followed them, or at loading.
+            exposed_writes_followed: AtomicU64::new(if is_internal { u64::MAX } else { 0 }),
             awaited: Mutex::default(),
             recent_modules: Default::default(),
             staging: Mutex::default(),
@@ -222,6 +225,9 @@ pub struct Stream {
     pub(super) timeout: Duration,
     pub(super) engine: CopyEngine,
     pub(super) has_unordered_writes: bool,
+    pub(super) exposed_writes: Arc<ExposedWrites>,
+    /// Their count when it last followed them.
+    pub(super) exposed_writes_followed: AtomicU64,
     /// The fences of the latest events that it has waited for.
     pub(super) awaited: Mutex<Fences>,
     /// Which modules already know of its pending fence, so that threads do not contend to tell them.
@@ -319,19 +325,6 @@ impl Stream {
         unsafe { self.core.submit(Operation::Wait(event.clone()), self.timeout) }?;
         event.flush();
         Ok(())
-    }
-
-    /// Orders the next use of a buffer after a `write` to it that another stream has yet to carry out. To
-    /// its caller that was over when it returned.
-    #[inline]
-    pub(super) fn follow_queued_write(&self, uses: &Uses) -> Result<()> {
-        if uses.has_queued_write() { self.wait_for_queued_write(uses) } else { Ok(()) }
-    }
-
-    #[cold]
-    fn wait_for_queued_write(&self, uses: &Uses) -> Result<()> {
-        self.core.check()?;
-        uses.queued_write().map_or(Ok(()), |end| self.wait_for_signal(&end))
     }
 
     pub(super) fn send_host_function(

@@ -1,7 +1,5 @@
 //! Sending a command to a stream.
 
-use std::sync::Arc;
-
 use smallvec::smallvec;
 
 use super::checked::CheckedValue;
@@ -27,25 +25,6 @@ impl Stream {
         self.follow_writes_to([command])?;
         // SAFETY: the caller's promise.
         unsafe { self.send(command) }
-    }
-
-    /// Holds the stream back behind each `write` to the commands' buffers that returned before it had happened.
-    /// Says whether there was one.
-    pub(super) fn follow_writes_to<'a>(
-        &self,
-        commands: impl IntoIterator<Item = &'a Command>,
-    ) -> Result<bool> {
-        let mut ends = Vec::new();
-        for command in commands {
-            command.list_queued_writes(&mut ends);
-        }
-        ends.sort_unstable_by_key(Arc::as_ptr);
-        ends.dedup_by_key(|end| Arc::as_ptr(end));
-        for end in &ends {
-            self.core.check()?;
-            self.wait_for_signal(end)?;
-        }
-        Ok(!ends.is_empty())
     }
 
     /// A launch for another device runs there, at this point in the stream's order.

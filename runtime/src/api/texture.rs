@@ -179,15 +179,16 @@ impl Deferred<Descriptors> {
 
     fn expose(&self) -> u64 {
         self.uses.expose();
+        self.texels.uses.expose();
         self.gpu_address().0
     }
 
     fn argument(&self, pointee: Pointee, offset: usize) -> Arg<'_> {
         // A launch follows the queued writes of its arguments, and these stand for the texels.
         if self.texels.uses.has_queued_write()
-            && let Some(end) = self.texels.uses.queued_write()
+            && let Some(write) = self.texels.uses.queued_write()
         {
-            self.uses.set_queued_write(end);
+            self.uses.set_queued_write(write);
         }
         Arg(ArgValue::Pointer {
             address: self.gpu_address() + offset,

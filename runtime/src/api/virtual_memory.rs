@@ -89,10 +89,9 @@ impl Device {
         hint: Option<u64>,
     ) -> Result<VirtualRange> {
         let table = PageTable::new(self.vm().kfd().reserve_aligned(bytes, alignment, hint)?);
-        Ok(VirtualRange {
-            mapping: Deferred::new(self, Arc::new(Mapping::of_page_table(self.agent(), table))),
-            users: self.context.usable_gpus().map(|_| OnceLock::new()).collect(),
-        })
+        let mapping = Deferred::new(self, Arc::new(Mapping::of_page_table(self.agent(), table)));
+        mapping.uses.mark_aliased();
+        Ok(VirtualRange { mapping, users: self.context.usable_gpus().map(|_| OnceLock::new()).collect() })
     }
 }
 

@@ -24,7 +24,7 @@ use crate::error::{Error, Result};
 use crate::foreign::ForeignWrites;
 use crate::queue::{DeviceResources, QueueKind, Restraint};
 use crate::sync::lock;
-use crate::timeline::{EventSignal, Failure, Fence, Timeline, TimelineId};
+use crate::timeline::{EventSignal, ExposedWrites, Failure, Fence, Timeline, TimelineId};
 use crate::trace::Trace;
 
 thread_local! {
@@ -38,6 +38,7 @@ pub(crate) struct Service {
     pub(super) workers: Arc<Workers>,
     pub(super) naps: Arc<Naps>,
     pub(crate) foreign_writes: Arc<ForeignWrites>,
+    pub(crate) exposed_writes: Arc<ExposedWrites>,
     /// Set if a scheduler in another process controls the context.
     pub(crate) oversight: Option<Oversight>,
     /// The one that all the context's streams join.
@@ -61,6 +62,7 @@ impl Service {
             workers: Arc::default(),
             naps: Naps::new(),
             foreign_writes: Arc::default(),
+            exposed_writes: Arc::default(),
             oversight,
             trace,
             pools: Mutex::default(),

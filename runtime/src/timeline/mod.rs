@@ -7,8 +7,10 @@
 mod count;
 mod event;
 mod fence;
+mod queued_write;
 mod uses;
 
 pub(crate) use event::EventSignal;
 pub(crate) use fence::{Failure, Fence, FenceSource, FenceValue, Resource, Timeline, TimelineId};
+pub(crate) use queued_write::{ExposedWrites, QueuedWrite};
 pub(crate) use uses::{Fences, Retainer, Uses};

@@ -1,14 +1,14 @@
 //! The work that has used a buffer or a module.
 
 use std::fmt;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use smallvec::SmallVec;
 
-use super::event::EventSignal;
 use super::fence::{Fence, FenceValue, Resource, Timeline};
+use super::queued_write::QueuedWrite;
 use crate::agent::AtomicDeviceSet;
 use crate::sync::lock;
 
@@ -30,12 +30,14 @@ pub(crate) struct Uses {
     others: Mutex<Fences>,
     /// Whether its raw address has been taken. That may hide in a structure, so any work may be using it.
     is_exposed: AtomicBool,
+    /// Whether its bytes can also be reached by another mapping, pointer or process.
+    is_aliased: AtomicBool,
     /// Whether a stream has waited on a value in it.
     is_polled: AtomicBool,
     /// The other GPUs whose kernels may follow that address.
     pub(crate) shared_with: AtomicDeviceSet,
-    /// The end of a `write` that returned before it had happened.
-    queued_write: Mutex<Option<Arc<EventSignal>>>,
+    /// The latest, which follows any others.
+    queued_write: Mutex<Option<Arc<QueuedWrite>>>,
     has_queued_write: AtomicBool,
     retainer: OnceLock<Arc<Retainer>>,
 }
@@ -93,14 +95,28 @@ impl Uses {
         lock(&self.others).iter().chain([&first]).filter(|fence| !fence.has_passed()).cloned().collect()
     }
 
+    /// If another thread is queuing a write, then either this sees the write or that sees the flag.
     #[inline]
     pub(crate) fn expose(&self) {
-        self.is_exposed.store(true, Relaxed);
+        if !self.is_exposed.load(SeqCst) {
+            self.is_exposed.store(true, SeqCst);
+        }
+        if self.has_queued_write.load(SeqCst) {
+            self.queued_write().iter().for_each(|write| write.expose());
+        }
     }
 
     #[inline]
     pub(crate) fn is_exposed(&self) -> bool {
         self.is_exposed.load(Relaxed)
+    }
+
+    pub(crate) fn mark_aliased(&self) {
+        self.is_aliased.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_aliased(&self) -> bool {
+        self.is_aliased.load(Relaxed)
     }
 
     pub(crate) fn mark_polled(&self) {
@@ -115,9 +131,9 @@ impl Uses {
     pub(crate) fn retain(&self) -> Arc<Retainer> {
         let retainer = self.retainer.get_or_init(Arc::default);
         if self.has_queued_write()
-            && let Some(end) = self.queued_write()
+            && let Some(write) = self.queued_write()
         {
-            retainer.uses.set_queued_write(end);
+            retainer.uses.set_queued_write(write);
         }
         retainer.clone()
     }
@@ -137,13 +153,16 @@ impl Uses {
         fences.iter().for_each(|fence| self.record(&fence.timeline, fence.value));
     }
 
-    pub(crate) fn set_queued_write(&self, end: Arc<EventSignal>) {
+    pub(crate) fn set_queued_write(&self, write: Arc<QueuedWrite>) {
         if let Some(retainer) = self.retainer.get() {
-            retainer.uses.set_queued_write(end.clone());
+            retainer.uses.set_queued_write(write.clone());
         }
         let mut queued = lock(&self.queued_write);
-        *queued = Some(end);
-        self.has_queued_write.store(true, Release);
+        self.has_queued_write.store(true, SeqCst);
+        if self.is_exposed.load(SeqCst) {
+            write.expose();
+        }
+        *queued = Some(write);
         QUEUED_WRITES.fetch_add(1, Release);
     }
 
@@ -157,10 +176,12 @@ impl Uses {
         self.has_queued_write.load(Acquire)
     }
 
-    /// The end of a queued `write` that is not over.
-    pub(crate) fn queued_write(&self) -> Option<Arc<EventSignal>> {
+    /// Its queued `write`, if that is not over.
+    #[cold]
+    pub(crate) fn queued_write(&self) -> Option<Arc<QueuedWrite>> {
         let mut queued = lock(&self.queued_write);
-        if queued.take_if(|end| end.is_done_or_failed()).is_some() {
+        if let Some(write) = queued.take_if(|write| write.end.is_done_or_failed()) {
+            write.fence.timeline.note_seen();
             self.has_queued_write.store(false, Release);
         }
         queued.clone()

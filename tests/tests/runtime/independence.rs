@@ -248,19 +248,3 @@ fn a_backlog_drains_while_the_host_does_nothing() {
     trigger.fire();
     eventually(|| rig.machine.dispatches() == 3002);
 }
-
-#[test]
-fn a_write_to_a_buffer_whose_address_was_taken_is_over_when_it_returns() {
-    let rig = Rig::new(doorbell_sim::Machine::builder("gfx1100"));
-    let (word, trigger, other) = (rig.words(1), rig.device.trigger().unwrap(), rig.new_stream());
-    _ = word.address();
-    rig.stream.wait_for(trigger.event()).unwrap();
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            std::thread::sleep(std::time::Duration::from_millis(100));
-            trigger.fire();
-        });
-        rig.stream.write(&word, &[7]).unwrap();
-        assert_eq!(other.download(&word).unwrap(), [7]);
-    });
-}

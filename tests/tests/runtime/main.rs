@@ -22,6 +22,7 @@ mod modules;
 mod multi_device;
 mod pools;
 mod process;
+mod queued_writes;
 mod queues;
 mod random_graphs;
 mod reclaim;

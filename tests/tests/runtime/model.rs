@@ -166,11 +166,13 @@ impl<'a> Model<'a> {
         let (gpu, len) = (&self.gpus[stream.device().index()], [1, 1, 300, 300_000][self.random.usize(..4)]);
         let temporary = if self.random.bool() { stream.alloc::<u32>(len) } else { gpu.device.alloc(len) }?;
         let (word, sample) = (temporary.slice(..1)?, gpu.helper.upload(&[0u32])?);
-        if self.random.bool() { stream.fill(word, id) } else { stream.write(word, &[id]) }?;
+        let is_filled = self.random.bool();
+        if is_filled { stream.fill(word, id) } else { stream.write(word, &[id]) }?;
         drop(gpu.helper.upload(&[0xbadu32])?);
         stream.copy(&sample, word)?;
         record.samples.push((sample, id..=id));
-        if self.random.u8(..3) == 0 {
+        // The address of a buffer with a queued write would have every stream wait for this one.
+        if is_filled && self.random.bool() {
             temporary.address();
         }
         if self.random.bool() {

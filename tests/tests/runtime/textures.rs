@@ -251,6 +251,25 @@ fn a_launch_follows_another_streams_queued_write_of_the_texels() {
 }
 
 #[test]
+fn a_texture_known_by_its_address_shows_a_queued_write_of_the_texels() {
+    let rig = Rig::new(small("gfx1100"));
+    for is_taken_first in [true, false] {
+        let (held, array) = (rig.new_stream(), plane(&rig.device, Format::B32, [1, 1]));
+        let texture = array.texture(TexelFormat::R32F, Sampler::new()).unwrap();
+        let (out, place) =
+            (rig.device.alloc::<[f32; 4]>(1).unwrap(), rig.stream.upload(&[[0f32; 4]]).unwrap());
+        let (sample, early) = (rig.kernel("textures", "sample"), is_taken_first.then(|| texture.address()));
+        let gate = Gate::close(&rig, &held);
+        held.write_array(array.level(0).unwrap(), &[8.0f32], Window::new([1; 3])).unwrap();
+        let handle = doorbell::Arg::pointer(early.unwrap_or_else(|| texture.address()));
+        rig.launch(&sample, Launch::new(1, 1), (&out, handle, PLANE, &place));
+        assert!(rig.stream.synchronize_timeout(std::time::Duration::from_millis(20)).is_err());
+        drop(gate);
+        assert_eq!(rig.read(&out)[0][0], 8.0);
+    }
+}
+
+#[test]
 fn a_graph_follows_a_later_queued_write_of_the_texels() {
     let rig = Rig::new(small("gfx1100"));
     let (held, array) = (rig.new_stream(), plane(&rig.device, Format::B32, [1, 1]));

@@ -33,6 +33,7 @@ impl Stream {
         self.core.check()?;
         self.device().check_same_context(graph.device())?;
         let program = graph.program()?;
+        self.follow_exposed_writes()?;
         let writes = Uses::queued_write_count();
         if program.writes_seen.load(Relaxed) != writes && !self.follow_writes_to(&graph.nodes.commands)? {
             program.writes_seen.store(writes, Relaxed);
