@@ -54,3 +54,22 @@ KERNEL fresh_block(unsigned *out) {
   *out += block[1];  // fresh_block
   free((void *)block);
 }
+
+// The second half of a split sum: it loads a whole tile of the workspace, and keeps the first `kept` results.
+KERNEL fix_up(unsigned *out, const unsigned *workspace, unsigned kept) {
+  unsigned result = workspace[threadIdx.x] + 1;
+  asm volatile("" : "+v"(result));
+  if (threadIdx.x < kept) out[threadIdx.x] = result;
+}
+
+// Stores a whole tile of LDS, of which it wrote only the first `rows`.
+KERNEL partial_tile(unsigned *workspace, unsigned rows) {
+  __shared__ volatile unsigned tile[64];
+  if (threadIdx.x < rows) tile[threadIdx.x] = threadIdx.x;
+  __syncthreads();
+  workspace[threadIdx.x] = tile[threadIdx.x] * 3;  // partial_tile
+}
+
+KERNEL swizzled(unsigned *out, const unsigned *in) {
+  out[threadIdx.x] = __builtin_amdgcn_ds_swizzle(in[threadIdx.x], 0x041f);
+}

@@ -13,7 +13,7 @@ pub trait Observer {
     fn access(&mut self, access: &WaveAccess, suspects: &mut Suspects);
 
     /// Bytes that were [suspected](Suspects::add), or a value made from them, reach global memory, an address
-    /// or a branch in this lane.
+    /// or a branch in this lane, or can be followed no further.
     fn used(&mut self, tag: &Tag, lane: u32, how: Use);
 
     /// A wave calls, returns, or jumps through a register.
@@ -36,10 +36,17 @@ pub trait Observer {
 }
 
 /// What a lane does with a value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Use {
-    /// Stores it as it was loaded.
-    Stored,
+    /// Stores it in global memory.
+    Stored {
+        /// Where its doubtful bytes go, from the first to the last.
+        bytes: Range<u64>,
+        /// Whether they are still as they were loaded.
+        is_copy: bool,
+    },
+    /// Gives it to an instruction whose effect on it is not known exactly.
+    Lost,
     /// Anything else.
     Computed,
 }

@@ -14,7 +14,7 @@ type Switch = fn(Builder) -> Builder;
 /// The variables that are 0 or 1.
 const SWITCHES: [(&str, Switch); 5] = [
     ("DOORBELL_SIM_CACHES", Builder::caches),
-    ("DOORBELL_SIM_SANITIZE", Builder::sanitize),
+    ("DOORBELL_SIM_SANITIZE", sanitizing),
     ("DOORBELL_SIM_SMALL_BAR", Builder::small_bar),
     ("DOORBELL_SIM_NO_ATOMICS", Builder::no_pcie_atomics),
     ("DOORBELL_SIM_NO_SHADERS", Builder::without_shaders),
@@ -57,12 +57,17 @@ pub(crate) fn machine() -> Result<Machine, String> {
     builder.build().map_err(|error| error.to_string())
 }
 
+/// Has findings printed as they happen, because the program may abort soon after.
+fn sanitizing(builder: Builder) -> Builder {
+    crate::sanitizer::judge_at_exit();
+    builder.sanitize().on_finding(|finding| notice(finding))
+}
+
 /// Has violations and faults printed as they happen, because AMD's stack aborts soon after a fault.
 fn reporting(builder: Builder) -> Builder {
     // A fault that breaks a rule comes right after its violation, in the same words.
     static LAST_VIOLATION: Mutex<String> = Mutex::new(String::new());
     builder
-        .on_finding(crate::sanitizer::report)
         .on_violation(|violation| {
             notice(violation);
             if let Ok(mut last) = LAST_VIOLATION.try_lock() {

@@ -1,7 +1,6 @@
 //! The sanitizer's two ends in a program: hearing from its runtime, and changing its exit status.
 
 use std::sync::Once;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use doorbell_sim::sanitizer::Finding;
 use nix::libc;
@@ -11,9 +10,6 @@ use crate::process::Process;
 
 /// What `doorbell run` gives for a kernel's mistake.
 const EXIT_STATUS: i32 = 3;
-
-/// The process in which something was found. A forked child inherits the handler, and not the blame.
-static GUILTY: AtomicU32 = AtomicU32::new(0);
 
 /// Through this, doorbell's runtime announces its buffers and its code, and asks for a trap's line.
 #[unsafe(no_mangle)]
@@ -31,20 +27,20 @@ unsafe extern "C" fn doorbell_observe(
     answer.unwrap_or(0)
 }
 
-/// Prints a finding now, because the program may abort soon after.
-pub(crate) fn report(finding: &Finding) {
+/// Has the process end with a summary and a failure, if the sanitizer finds anything.
+pub(crate) fn judge_at_exit() {
     static HANDLER: Once = Once::new();
-    notice(finding);
-    GUILTY.store(std::process::id(), Relaxed);
     // SAFETY: the handler is in this library, which is never unloaded.
     HANDLER.call_once(|| _ = unsafe { libc::atexit(summarise) });
 }
 
+/// A forked child inherits this handler, but not the machine.
 extern "C" fn summarise() {
-    let Some(process) = Process::existing().filter(|_| GUILTY.load(Relaxed) == std::process::id()) else {
+    let findings = Process::existing().map(|process| process.machine.findings()).unwrap_or_default();
+    if findings.is_empty() {
         return;
-    };
-    for Finding { kind, location, count, .. } in process.machine.findings() {
+    }
+    for Finding { kind, location, count, .. } in findings {
         notice(format_args!("in all, {count} x {kind} {location}"));
     }
     // SAFETY: glibc lets a handler call `exit`, and then runs the remaining ones and flushes its streams.

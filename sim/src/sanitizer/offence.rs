@@ -1,11 +1,14 @@
 //! A mistake as a checker notes it: cheap to make, with its addresses not yet looked up.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use doorbell_isa::Access;
 
 use super::history::Mark;
 use super::ledger::{Block, Trespass};
-use super::work::Doer;
-use super::{Deadlock, Finding, FindingKind, Location, Party, Region, Rival, Subject, lds};
+use super::work::{Doer, Work};
+use super::{Deadlock, Finding, FindingKind, Location, Party, Region, Rival, lds};
 use crate::source::Trail;
 
 /// What makes two offences of a workgroup one: the kind, the instruction, and a rival's instruction.
@@ -29,12 +32,26 @@ impl From<Trespass> for Evidence {
 #[derive(Clone, Debug)]
 pub(crate) struct Offence {
     pub(super) evidence: Evidence,
+    /// The dispatch that made it.
+    pub(super) work: Arc<Work>,
     pub(super) trail: Trail,
     pub(super) instruction: &'static str,
     pub(super) access: Option<(Access, u32)>,
     pub(crate) workgroup: [u32; 3],
     pub(super) work_item: [u32; 3],
     pub(super) count: u64,
+    /// Where in VRAM the garbage that it read has been stored, if nothing else has been done with that.
+    pub(super) spilled: Option<Vec<Range<u64>>>,
+}
+
+/// The offence that some garbage in VRAM comes from. It has been counted, so its own count is 0.
+#[derive(Clone, Debug)]
+pub(super) struct Spill(pub(super) Arc<Offence>);
+
+impl PartialEq for Spill {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
 }
 
 impl Offence {
@@ -48,7 +65,29 @@ impl Offence {
         }
     }
 
-    pub(super) fn site(&self, subject: &Subject) -> Site {
+    /// Counts another with the same key.
+    pub(super) fn absorb(&mut self, other: &Self) {
+        self.count += other.count;
+        let Some((ranges, more)) = self.spilled.as_mut().zip(other.spilled.as_ref()) else {
+            return self.spilled = None;
+        };
+        for new in more {
+            match ranges.last_mut() {
+                Some(last) if last.end == new.start => last.end = new.end,
+                _ => ranges.push(new.clone()),
+            }
+        }
+    }
+
+    /// The GPU and the name of its kernel.
+    fn kernel(&self) -> (usize, Option<String>) {
+        match &self.work.doer {
+            Doer::Kernel { gpu, name, .. } => (*gpu, name.clone()),
+            Doer::CopyEngine { .. } | Doer::Host(_) => unreachable!("only workgroups have checkers"),
+        }
+    }
+
+    pub(super) fn site(&self) -> Site {
         let rival = match &self.evidence {
             Evidence::Global { rival: Some(rival), .. } => match &rival.actor.work.doer {
                 Doer::Kernel { name, .. } => name.clone(),
@@ -56,13 +95,14 @@ impl Offence {
             },
             _ => None,
         };
-        (self.key(), [subject.dispatch.kernel.clone(), rival])
+        (self.key(), [self.kernel().1, rival])
     }
 
-    pub(super) fn finding(&self, subject: &Subject) -> Finding {
+    pub(super) fn finding(&self) -> Finding {
+        let (gpu, kernel) = self.kernel();
         let mut finding = Finding {
-            gpu: subject.gpu,
-            kernel: subject.dispatch.kernel.clone(),
+            gpu,
+            kernel,
             workgroup: self.workgroup,
             work_item: self.work_item,
             location: self.trail.locate(),
@@ -90,7 +130,7 @@ impl Offence {
             Evidence::Global { trespass, rival } => {
                 place(&mut finding, trespass.address, trespass.block.as_ref());
                 finding.rival = rival.as_ref().map(|rival| Rival {
-                    is_same_dispatch: std::sync::Arc::ptr_eq(&rival.actor.work, &subject.work),
+                    is_same_dispatch: Arc::ptr_eq(&rival.actor.work, &self.work),
                     ..describe(rival)
                 });
             }

@@ -44,7 +44,8 @@ pub(crate) struct Subject {
     pub(super) gpu: usize,
     pub(super) dispatch: Dispatch,
     pub(super) slices: Slices,
-    pub(super) may_read_unwritten: bool,
+    /// Whether it is a runtime's copy, which may read anything.
+    pub(super) is_copy: bool,
 }
 
 impl Monitor {
@@ -98,21 +99,13 @@ impl Monitor {
     pub(crate) fn dispatch(&self, dispatch: Dispatch) -> Arc<Subject> {
         let Self { sanitizer, gpu, .. } = self;
         let name = dispatch.kernel.clone();
-        let may_read_unwritten =
-            name.iter().any(|name| COPY_KERNELS.iter().any(|copy| name.starts_with(copy)));
+        let is_copy = name.iter().any(|name| COPY_KERNELS.iter().any(|copy| name.starts_with(copy)));
         let (source, descriptor) = (dispatch.source.clone(), dispatch.descriptor);
         let work = self.start(Doer::Kernel { gpu: *gpu, name, source, descriptor });
         let mut announced = lock(&sanitizer.announced);
         let slices =
             Slices::claim(&mut announced, dispatch.descriptor, &dispatch.pointers, &lock(&sanitizer.ledger));
-        Arc::new(Subject {
-            sanitizer: sanitizer.clone(),
-            work,
-            gpu: *gpu,
-            dispatch,
-            slices,
-            may_read_unwritten,
-        })
+        Arc::new(Subject { sanitizer: sanitizer.clone(), work, gpu: *gpu, dispatch, slices, is_copy })
     }
 
     /// A copy engine has moved rows of `len` bytes, each from its source, if it has one, to its destination.

@@ -6,6 +6,7 @@ mod races;
 mod support;
 mod traps;
 mod unwritten;
+mod workspaces;
 
 use doorbell::Launch;
 use doorbell_sim::Access;

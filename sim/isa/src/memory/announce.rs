@@ -82,7 +82,7 @@ impl Machine<'_> {
         match (space, operation, data) {
             (Space::Lds, ..) => self.follow_suspects(transfer, |lane| Place::Lds(addresses[lane] as u32)),
             (Space::Global, Operation::Store(_), Some(first)) if !self.wave.suspects.is_empty() => {
-                self.wave.suspects.publish(&mut **observer, (first, part), size, lanes);
+                self.wave.suspects.publish(&mut **observer, (first, part), size, lanes, addresses);
             }
             _ => {}
         }

@@ -2,13 +2,13 @@
 
 use std::array;
 
+use super::Suspect;
 use super::flow::{Address, Flow, Half, Narrowing, Scalar};
-use super::{Suspect, Suspects};
+use crate::Use;
 use crate::inst::{Code, Dpp, EXEC, Inst, NULL, Rest, Type, VCC, VGPR};
 use crate::machine::Machine;
 use crate::memory::address_registers;
 use crate::wave::{Mode, lanes_of};
-use crate::{Observer, Use};
 
 const ALL_BITS: u32 = u32::MAX;
 const HALVES: [u32; 2] = [0xffff, 0xffff_0000];
@@ -47,7 +47,7 @@ impl Outcome {
 #[inline(never)]
 pub(crate) fn follow(machine: &mut Machine, inst: &Inst) {
     if machine.wave.mode.has(Mode::INDEXES_REGISTERS) {
-        return machine.wave.suspects.clear();
+        return machine.lose_all();
     }
     match inst.pair.as_deref() {
         Some(pair) => {
@@ -75,26 +75,6 @@ fn moved(suspect: &Suspect, lanes: u64, from: impl Fn(usize) -> Option<usize>) -
     let is_doubtful = |lane: &usize| from(*lane).is_some_and(|from| suspect.lanes >> from & 1 != 0);
     let lanes = lanes_of(lanes).filter(is_doubtful).fold(0, |lanes, lane| lanes | 1 << lane);
     (lanes != 0).then(|| Suspect { lanes, ..suspect.clone() })
-}
-
-impl Suspects {
-    /// Tells the observer that lanes use bits of a register, and forgets those lanes so that it hears once.
-    pub(super) fn report(
-        &mut self,
-        observer: &mut dyn Observer,
-        register: Code,
-        lanes: u64,
-        bits: u32,
-        stores: bool,
-    ) {
-        let Some(suspect) = self.get(register).and_then(|suspect| suspect.within(lanes, bits)) else {
-            return;
-        };
-        let how = if stores && suspect.is_copy { Use::Stored } else { Use::Computed };
-        let users = if register < VGPR { lanes & lanes.wrapping_neg() } else { suspect.lanes };
-        lanes_of(users).for_each(|lane| observer.used(&suspect.tag, lane as u32, how));
-        self.overwrite(register, if register < VGPR { u64::MAX } else { lanes }, ALL_BITS);
-    }
 }
 
 impl Machine<'_> {
@@ -191,7 +171,10 @@ impl Machine<'_> {
                 let from = |lane: usize| addresses[lane].wrapping_add_signed(inst.immediate) as usize / 4;
                 moved(data, exec, |lane| Some(from(lane) % self.wave.lanes()))
             }),
-            Flow::Shuffle(index) => Outcome::writes(inst, 1).with(|_| self.in_every_lane(inst, index.into())),
+            Flow::Shuffle(index) => {
+                let result = self.in_every_lane(inst, index.into());
+                Outcome::writes(inst, 1).with(|_| result.clone())
+            }
             Flow::Matrix(most) => {
                 let accumulates = inst.src[2].code == inst.dst.code;
                 let result = self.in_every_lane(inst, 0).or_else(|| self.in_every_lane(inst, 1));
@@ -202,12 +185,13 @@ impl Machine<'_> {
             }
             Flow::Exchange => {
                 for register in [inst.dst.code, inst.src[0].code].into_iter().filter(|&code| code >= VGPR) {
-                    self.wave.suspects.overwrite(register, u64::MAX, ALL_BITS);
+                    let suspect = self.wave.suspects.take(register, u64::MAX, ALL_BITS);
+                    self.lose(suspect);
                 }
                 Outcome::default()
             }
             Flow::Indexed => {
-                self.wave.suspects.clear();
+                self.lose_all();
                 Outcome::default()
             }
             Flow::Scalar { operation, is_wide } => self.read_scalar(inst, operation, 1 + Code::from(is_wide)),
@@ -233,9 +217,11 @@ impl Machine<'_> {
     }
 
     /// For an instruction that mixes lanes: a source of which no lane can be trusted.
-    fn in_every_lane(&self, inst: &Inst, index: usize) -> Option<Suspect> {
+    fn in_every_lane(&mut self, inst: &Inst, index: usize) -> Option<Suspect> {
         let exec = self.wave.exec();
-        self.source(inst, index, 0, exec, ALL_BITS).filter(|suspect| suspect.lanes == exec)
+        let mut suspect = self.source(inst, index, 0, exec, ALL_BITS);
+        self.lose(suspect.take_if(|suspect| suspect.lanes != exec));
+        suspect
     }
 
     /// The lanes whose bits of a mask in scalar registers are doubtful.
@@ -262,9 +248,22 @@ impl Machine<'_> {
         let lanes = if first < VGPR { self.wave.exec().max(1) } else { self.wave.exec() };
         if let Some(observer) = self.observer.as_mut().filter(|_| first != NULL) {
             for register in first..first + dwords {
-                self.wave.suspects.report(&mut **observer, register, lanes, bits, false);
+                let Some(suspect) = self.wave.suspects.take(register, lanes, bits) else { continue };
+                let users = if register < VGPR { lanes & lanes.wrapping_neg() } else { suspect.lanes };
+                lanes_of(users).for_each(|lane| observer.used(&suspect.tag, lane as u32, Use::Computed));
             }
         }
+    }
+
+    /// Tells the observer that a suspect goes where it cannot be followed.
+    fn lose(&mut self, suspect: Option<Suspect>) {
+        if let (Some(suspect), Some(observer)) = (suspect, &mut self.observer) {
+            observer.used(&suspect.tag, suspect.lanes.trailing_zeros(), Use::Lost);
+        }
+    }
+
+    fn lose_all(&mut self) {
+        std::mem::take(&mut self.wave.suspects).registers.into_iter().for_each(|suspect| self.lose(suspect));
     }
 
     /// What a store stores is followed once its addresses are known.

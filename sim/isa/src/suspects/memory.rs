@@ -3,8 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::{Suspects, Tag};
-use crate::Observer;
 use crate::inst::{Code, Part};
+use crate::wave::lanes_of;
+use crate::{Observer, Use};
 
 /// Where one lane's bytes are, in memory that only its workgroup can see.
 #[derive(Clone, Copy, Debug)]
@@ -115,9 +116,18 @@ impl Suspects {
         (first, part): (Code, Part),
         size: u32,
         lanes: u64,
+        addresses: &[u64; 64],
     ) {
         let bits = if size < 4 { ((1 << (8 * size)) - 1) << part.shift } else { u32::MAX };
-        let registers = first..first + size.div_ceil(4) as Code;
-        registers.for_each(|register| self.report(observer, register, lanes, bits, true));
+        for dword in 0..size.div_ceil(4) {
+            let Some(suspect) = self.take(first + dword as Code, lanes, bits) else { continue };
+            let doubtful = suspect.bits >> part.shift;
+            let (start, end) = (doubtful.trailing_zeros() / 8, 4 - doubtful.leading_zeros() / 8);
+            for lane in lanes_of(suspect.lanes) {
+                let at = |byte: u32| addresses[lane].saturating_add((4 * dword + byte).into());
+                let stored = Use::Stored { bytes: at(start)..at(end), is_copy: suspect.is_copy };
+                observer.used(&suspect.tag, lane as u32, stored);
+            }
+        }
     }
 }

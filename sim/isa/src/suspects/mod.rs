@@ -131,7 +131,11 @@ impl Suspects {
         }
     }
 
-    fn clear(&mut self) {
-        *self = Self::default();
+    /// What is doubtful among some lanes' bits of a register. Those lanes are forgotten, so that an observer hears once.
+    #[inline]
+    fn take(&mut self, register: Code, lanes: u64, bits: u32) -> Option<Suspect> {
+        let suspect = self.get(register)?.within(lanes, bits)?;
+        self.overwrite(register, if register < VGPR { u64::MAX } else { lanes }, u32::MAX);
+        Some(suspect)
     }
 }

@@ -165,7 +165,7 @@ impl Waves {
     fn report_offences(&mut self) {
         let Some(subject) = &self.grid.subject else { return };
         self.offences.sort_by_key(|Offence { workgroup: [x, y, z], .. }| (*z, *y, *x));
-        self.offences.drain(..).for_each(|offence| subject.report(&offence));
+        self.offences.drain(..).for_each(|offence| subject.report(offence));
     }
 
     /// A barrier must be initialised for each grid. The kernel that does so has one work-item.

@@ -44,6 +44,9 @@ impl Watch<'_> {
     fn open_around(&mut self, address: u64, access: &WaveAccess) -> Result<Range<u64>, Trespass> {
         let subject = &self.checker.subject;
         let whole = lock(&subject.sanitizer.ledger).open_around(address, self.mappings)?;
+        if access.access != Access::Write && !subject.is_copy {
+            subject.sanitizer.note_read(whole.clone(), &subject.work);
+        }
         let open = match subject.slices.narrow(address, whole.clone()) {
             // A texture over the same buffer has bounds of its own.
             Err(_) if ["image", "format"].iter().any(|word| access.site.mnemonic.contains(word)) => {
@@ -86,6 +89,13 @@ impl Watch<'_> {
         if !doubts.is_empty() {
             self.checker.follow_up(access, doubts, suspects);
         }
+    }
+
+    /// Whether it is in coarse-grained VRAM, which the host usually reads by a copy.
+    pub(super) fn is_out_of_hosts_sight(&self, address: u64) -> bool {
+        self.mappings
+            .get(address)
+            .is_some_and(|(_, entry)| !entry.is_host_memory() && !entry.is_fine_grained())
     }
 
     fn evidence(&self, trespass: Trespass) -> Evidence {

@@ -2,6 +2,7 @@
 //!
 //! Compilers widen loads and hoist them out of conditions, so a bad read is only *doubted*, and becomes
 //! an offence when its value reaches global memory, an address or a branch. A bad write is one at once.
+//! Unwritten values that reach only VRAM are left for the [docket](super::docket) to judge.
 
 mod calls;
 mod global;
@@ -134,6 +135,8 @@ impl Checker {
             workgroup: self.workgroup,
             work_item: self.work_item(site.wave, lane),
             count: 1,
+            work: self.actor.work.clone(),
+            spilled: None,
         }
     }
 
@@ -168,7 +171,7 @@ impl Checker {
 
 fn tally(offences: &mut Vec<Offence>, new: &Offence) {
     match offences.iter_mut().rfind(|old| old.key() == new.key()) {
-        Some(old) => old.count += new.count,
+        Some(old) => old.absorb(new),
         None => offences.push(new.clone()),
     }
 }
@@ -186,9 +189,20 @@ impl Observer for Watch<'_> {
         let Some(doubts) = tag.downcast_ref::<Vec<Doubt>>() else { return };
         // A scalar load has one doubt, whichever lane uses it.
         let doubt = doubts.iter().find(|doubt| doubt.lane == lane).or(doubts.first());
-        let is_computed = how == Use::Computed && !self.checker.has_swapped;
-        if let Some(doubt) = doubt.filter(|doubt| is_computed || !doubt.may_be_padding) {
-            self.checker.convict(&doubt.offence);
+        let Some(Doubt { may_be_padding, offence, .. }) = doubt else { return };
+        let is_copy = matches!(how, Use::Stored { is_copy: true, .. });
+        if *may_be_padding && (is_copy || self.checker.has_swapped) {
+            return;
+        }
+        let is_unwritten =
+            matches!(offence.key().0, FindingKind::LdsUninitialised | FindingKind::GlobalUninitialised);
+        match how {
+            Use::Stored { bytes, .. } if is_unwritten && self.is_out_of_hosts_sight(bytes.start) => {
+                self.checker.convict(&Offence { spilled: Some(vec![bytes]), ..offence.clone() });
+            }
+            // Garbage from another kernel is let pass only if it is seen to be dropped.
+            Use::Lost if Arc::ptr_eq(&offence.work, &self.checker.actor.work) => {}
+            _ => self.checker.convict(offence),
         }
     }
 

@@ -10,11 +10,17 @@ use crate::lock;
 use crate::sanitizer::FindingKind;
 use crate::sanitizer::history::{Line, Mark, Rivals, Touch};
 use crate::sanitizer::ledger::Trespass;
-use crate::sanitizer::offence::Evidence;
+use crate::sanitizer::offence::{Evidence, Offence, Spill};
 use crate::sanitizer::poison::notice_unseen_writes;
 
-/// Bytes that an access should not have touched, and the access that it races with if that is why.
-pub(super) type Flaw = (Range<u64>, Option<Mark>);
+/// Bytes that an access should not have touched, and why.
+pub(super) type Flaw = (Range<u64>, Cause);
+
+pub(super) enum Cause {
+    Race(Mark),
+    Unwritten,
+    Spilled(Spill),
+}
 
 /// `None` for an atomic or volatile load, which races with nothing.
 fn touch_of(access: &WaveAccess, stores: Stores) -> Option<Touch> {
@@ -94,11 +100,12 @@ impl Watch<'_> {
             touch,
         });
         let is_earlier = |old: &Mark| checker.is_earlier(old, wave);
-        let needs_written = match access.access {
+        let reads = match access.access {
             Access::Write => false,
             Access::Atomic => !access.site.mnemonic.contains("_swap"),
-            _ => !checker.subject.may_read_unwritten,
+            _ => true,
         };
+        let needs_written = reads && !checker.subject.is_copy;
         let has_data = matches!(touch, Some(Touch::Write | Touch::Flag | Touch::Store));
         let (mut cursor, mut rivals, mut previous) =
             (checker.subject.sanitizer.history.cursor(), Rivals::new(), 0..0);
@@ -113,7 +120,15 @@ impl Watch<'_> {
                     |bytes: Range<u16>| address + u64::from(bytes.start)..address + u64::from(bytes.end);
                 if needs_written && line.has_unwritten(bytes.clone()) {
                     notice_unseen_writes(line, address, bytes.clone(), mappings);
-                    flaws.extend(unwritten(line, bytes.clone()).map(|bytes| (absolute(bytes), None)));
+                    flaws.extend(
+                        unwritten(line, bytes.clone()).map(|bytes| (absolute(bytes), Cause::Unwritten)),
+                    );
+                }
+                if reads && line.has_spills() {
+                    let spills = line.spills(&bytes);
+                    flaws.extend(
+                        spills.map(|(bytes, spill)| (absolute(bytes), Cause::Spilled(spill.clone()))),
+                    );
                 }
                 let Some(mark) = &mark else { return };
                 if access.access == Access::Read {
@@ -130,7 +145,8 @@ impl Watch<'_> {
                     replaced.inspect(|write| _ = checker.read_from(write));
                 }
                 if !rivals.is_empty() {
-                    flaws.extend(rivals.drain(..).map(|(bytes, rival)| (absolute(bytes), Some(rival))));
+                    flaws
+                        .extend(rivals.drain(..).map(|(bytes, rival)| (absolute(bytes), Cause::Race(rival))));
                 }
             });
         }
@@ -140,18 +156,32 @@ impl Watch<'_> {
     #[cold]
     fn investigate_history(&mut self, access: &WaveAccess, suspects: &mut Suspects) {
         let (flaws, checker) = (std::mem::take(&mut self.flaws), &*self.checker);
-        let (mut races, mut blanks, all) = (Vec::new(), Vec::new(), u64::MAX >> (64 - access.size));
+        let (mut races, mut blanks, mut spills) = (Vec::new(), Vec::new(), Vec::new());
+        let all = u64::MAX >> (64 - access.size);
         let ledger = lock(&checker.subject.sanitizer.ledger);
         for (lane, range) in access.each() {
-            let (mut raced, mut blank, mut first_rival) = (0, 0, None);
-            for (bytes, rival) in
+            let (mut raced, mut blank, mut spilled, mut first_rival, mut first_spill) = (0, 0, 0, None, None);
+            for (bytes, cause) in
                 flaws.iter().filter(|(bytes, _)| bytes.start < range.end && range.start < bytes.end)
             {
                 let (from, to) =
                     (bytes.start.saturating_sub(range.start), bytes.end.min(range.end) - range.start);
-                *(if rival.is_some() { &mut raced } else { &mut blank }) |=
-                    u64::MAX << from & u64::MAX >> (64 - to);
-                first_rival = first_rival.or(rival.as_ref());
+                let bytes = u64::MAX << from & u64::MAX >> (64 - to);
+                match cause {
+                    Cause::Race(rival) => (raced, first_rival) = (raced | bytes, first_rival.or(Some(rival))),
+                    Cause::Unwritten => blank |= bytes,
+                    Cause::Spilled(spill) => {
+                        (spilled, first_spill) = (spilled | bytes, first_spill.or(Some(spill)))
+                    }
+                }
+            }
+            if let Some(Spill(offence)) = first_spill {
+                spills.push(Doubt {
+                    lane,
+                    bytes: spilled,
+                    may_be_padding: false,
+                    offence: Offence::clone(offence),
+                });
             }
             let doubt = |kind, bytes: u64, rival: Option<&Mark>| {
                 let address = range.start + u64::from(bytes.trailing_zeros());
@@ -169,7 +199,11 @@ impl Watch<'_> {
             }
         }
         drop(ledger);
-        for doubts in [races, blanks].into_iter().filter(|doubts| !doubts.is_empty()) {
+        // A copy takes garbage out of sight, most often to the host.
+        if checker.subject.is_copy {
+            spills.drain(..).for_each(|doubt| self.checker.convict(&doubt.offence));
+        }
+        for doubts in [races, blanks, spills].into_iter().filter(|doubts| !doubts.is_empty()) {
             self.checker.follow_up(access, doubts, suspects);
         }
     }

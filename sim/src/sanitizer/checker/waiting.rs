@@ -48,6 +48,8 @@ impl Checker {
             workgroup: checker.workgroup,
             work_item: checker.work_item(wave, 0),
             count: 1,
+            work: checker.actor.work.clone(),
+            spilled: None,
         })
     }
 }

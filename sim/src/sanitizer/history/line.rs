@@ -3,67 +3,12 @@
 use std::ops::Range;
 
 use super::mark::{Mark, Touch};
+use super::runs::Runs;
+use crate::sanitizer::offence::Spill;
 
 pub(in crate::sanitizer) const LINE_BYTES: usize = 1024;
 
-/// Marks on runs of bytes, in order. A wave's access is usually one run.
-#[derive(Debug, Default)]
-struct Marks(Vec<(Range<u16>, Mark)>);
-
-impl Marks {
-    #[inline]
-    fn find(&self, bytes: &Range<u16>) -> Range<usize> {
-        let first = self.0.partition_point(|(run, _)| run.end <= bytes.start);
-        first..first + self.0[first..].iter().take_while(|(run, _)| run.start < bytes.end).count()
-    }
-
-    /// Each mark on any of these bytes, and on which.
-    #[inline]
-    fn on(&self, bytes: &Range<u16>) -> impl Iterator<Item = (Range<u16>, &Mark)> {
-        let Range { start, end } = *bytes;
-        self.0[self.find(bytes)].iter().map(move |(run, mark)| (run.start.max(start)..run.end.min(end), mark))
-    }
-
-    /// Takes the marks off these bytes, and returns the index for a new one.
-    #[inline]
-    fn clear(&mut self, bytes: &Range<u16>) -> usize {
-        let Range { start: mut first, end: mut last } = self.find(bytes);
-        if first < last && self.0[first].0.start < bytes.start {
-            let end = std::mem::replace(&mut self.0[first].0.end, bytes.start);
-            first += 1;
-            if end > bytes.end {
-                self.0.insert(first, (bytes.end..end, self.0[first - 1].1.clone()));
-            }
-        }
-        if first < last && self.0[last - 1].0.end > bytes.end {
-            self.0[last - 1].0.start = bytes.end;
-            last -= 1;
-        }
-        if first < last {
-            self.0.drain(first..last);
-        }
-        first
-    }
-
-    #[inline]
-    fn set(&mut self, bytes: &Range<u16>, mark: &Mark) {
-        let found = self.find(bytes);
-        if let [(run, old)] = &mut self.0[found]
-            && run == bytes
-        {
-            return old.clone_from(mark);
-        }
-        let index = self.clear(bytes);
-        match index.checked_sub(1).map(|before| &mut self.0[before]) {
-            Some((run, before)) if run.end == bytes.start && before.is_like(mark) => run.end = bytes.end,
-            _ => {
-                // Large copies leave one mark on each of many lines.
-                self.0.reserve_exact(self.0.is_empty().into());
-                self.0.insert(index, (bytes.clone(), mark.clone()));
-            }
-        }
-    }
-}
+type Marks = Runs<Mark>;
 
 #[derive(Debug, Default)]
 pub(in crate::sanitizer) struct Line {
@@ -77,6 +22,8 @@ pub(in crate::sanitizer) struct Line {
     stored: Option<Box<[u8; LINE_BYTES]>>,
     /// A bit for each byte that nothing is known to have written.
     unwritten: Option<Box<[u64; LINE_BYTES / 64]>>,
+    /// The garbage that kernels have stored.
+    spills: Option<Box<Runs<Spill>>>,
 }
 
 /// An earlier access that races with the one at hand, and on which bytes.
@@ -151,6 +98,7 @@ impl Line {
             let stored = self.stored.get_or_insert_with(|| Box::new([0; LINE_BYTES]));
             stored[bytes.start.into()..bytes.end.into()].copy_from_slice(data);
         }
+        self.clear_spills(&bytes);
         self.set_written(bytes);
     }
 
@@ -176,30 +124,55 @@ impl Line {
         });
     }
 
+    #[inline]
+    pub(in crate::sanitizer) fn has_spills(&self) -> bool {
+        self.spills.is_some()
+    }
+
+    pub(in crate::sanitizer) fn spills(
+        &self,
+        bytes: &Range<u16>,
+    ) -> impl Iterator<Item = (Range<u16>, &Spill)> {
+        self.spills.iter().flat_map(|spills| spills.on(bytes))
+    }
+
+    pub(in crate::sanitizer) fn set_spill(&mut self, bytes: &Range<u16>, spill: &Spill) {
+        self.spills.get_or_insert_default().set(bytes, spill);
+    }
+
+    #[inline]
+    fn clear_spills(&mut self, bytes: &Range<u16>) {
+        self.spills.take_if(|spills| {
+            spills.clear(bytes);
+            spills.is_empty()
+        });
+    }
+
     /// Makes these bytes as if nothing were known of them.
     pub(super) fn forget(&mut self, bytes: Range<u16>) {
         for marks in self.reads.iter_mut().chain([&mut self.writes, &mut self.under_atomics]) {
             marks.clear(&bytes);
         }
+        self.clear_spills(&bytes);
         self.set_written(bytes);
     }
 
     pub(super) fn forget_accesses(&mut self) {
-        *self = Self { unwritten: self.unwritten.take(), ..Self::default() };
+        *self = Self { unwritten: self.unwritten.take(), spills: self.spills.take(), ..Self::default() };
     }
 
     pub(super) fn is_blank(&self) -> bool {
-        self.unwritten.is_none() && self.reads.iter().chain([&self.writes]).all(|marks| marks.0.is_empty())
+        self.unwritten.is_none()
+            && !self.has_spills()
+            && self.reads.iter().chain([&self.writes]).all(Marks::is_empty)
     }
 
     /// About how many bytes its accesses take to remember.
     #[inline]
     pub(super) fn weight(&self) -> usize {
         let [first, second] = &self.reads;
-        let marks = self.writes.0.capacity()
-            + self.under_atomics.0.capacity()
-            + first.0.capacity()
-            + second.0.capacity();
+        let marks =
+            self.writes.capacity() + self.under_atomics.capacity() + first.capacity() + second.capacity();
         let stored = if self.stored.is_some() { LINE_BYTES } else { 0 };
         if marks == 0 { 0 } else { size_of::<Self>() + marks * size_of::<(Range<u16>, Mark)>() + stored }
     }

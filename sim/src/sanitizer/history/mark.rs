@@ -70,9 +70,11 @@ impl Mark {
     pub(in crate::sanitizer) fn is_of_same_work(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.actor.work, &other.actor.work)
     }
+}
 
+impl PartialEq for Mark {
     #[inline]
-    pub(super) fn is_like(&self, other: &Self) -> bool {
+    fn eq(&self, other: &Self) -> bool {
         let key = |mark: &Self| {
             (Arc::as_ptr(&mark.actor), mark.time, mark.wave_time, mark.pc, mark.wave, mark.touch)
         };

@@ -2,6 +2,7 @@
 
 mod line;
 mod mark;
+mod runs;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
