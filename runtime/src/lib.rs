@@ -76,4 +76,14 @@ pub use kfd::{CuMap, CuMask};
 pub use memory::{Allocation, Grain, Protection, Reuse};
 pub use queue::Restraint;
 pub use trace::{HostCall, Recording, Span, SpanKind, Trace};
-pub use {doorbell_elf as elf, doorbell_mip as mip, zerocopy};
+pub use {doorbell_elf as elf, doorbell_mip as mip};
+
+/// The `zerocopy` crate, with derives that work in a crate that does not depend on it.
+pub mod zerocopy {
+    pub use ::zerocopy::*;
+    pub use doorbell_derive::{
+        FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, TryFromBytes, Unaligned,
+    };
+    #[doc(hidden)]
+    pub use {::zerocopy as original, doorbell_derive::discard};
+}

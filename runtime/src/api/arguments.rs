@@ -56,7 +56,6 @@ macro_rules! plain {
     ($($(#[$attribute:meta])* $visibility:vis struct $name:ident { $($fields:tt)* })*) => {$(
         #[derive(Clone, Copy)]
         #[derive($crate::zerocopy::FromBytes, $crate::zerocopy::IntoBytes, $crate::zerocopy::Immutable)]
-        #[zerocopy(crate = "doorbell::zerocopy")]
         #[repr(C)]
         $(#[$attribute])*
         $visibility struct $name { $($fields)* }

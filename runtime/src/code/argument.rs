@@ -9,14 +9,13 @@ use crate::timeline::Uses;
 
 /// A type that is only bytes: no padding, no pointers, and every bit pattern valid.
 ///
-/// Declare a structure of your own with [`plain!`](crate::plain). One that is generic can derive zerocopy's traits
-/// itself. The `zerocopy` attribute tells those derives where the crate is, so that you need not depend on it:
+/// Declare a structure of your own with [`plain!`](crate::plain). Or derive zerocopy's traits, which needs no
+/// dependency on that crate:
 ///
 /// ```
 /// use doorbell::zerocopy::{FromBytes, Immutable, IntoBytes};
 ///
 /// #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
-/// #[zerocopy(crate = "doorbell::zerocopy")]
 /// #[repr(transparent)]
 /// struct Pair<T>([T; 2]);
 ///
