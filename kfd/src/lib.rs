@@ -50,7 +50,7 @@ pub use memory::{
     AddressRange, Allocation, Location, Mapping, Memory, MemoryKind, RangeAccess, RangeFlags, SharedRange,
 };
 pub use process::Kfd;
-pub use queue::{Doorbell, Queue, QueueBuffers};
+pub use queue::{Doorbell, MAX_PRIORITY, Queue, QueueBuffers};
 pub use save_area::SaveArea;
 pub use sdma_engine::SdmaEngine;
 pub use topology::{Gpu, Link, MaskStop, Node, Properties, Topology, Unusable};

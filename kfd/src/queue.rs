@@ -14,7 +14,8 @@ use crate::{CuMask, Error, Event, Memory, MemoryKind, Result, SaveArea, SdmaEngi
 const DOORBELL_BYTES: usize = 8192;
 const EOP_BYTES: usize = 4096;
 const NORMAL_PRIORITY: u8 = 7;
-const MAX_PRIORITY: u8 = 15;
+/// The highest priority that a queue can have.
+pub const MAX_PRIORITY: u8 = 15;
 
 /// The memory that a queue's user shares with the command processor.
 #[derive(Debug)]

@@ -7,8 +7,9 @@ use super::seat::{Occupant, Seat, Work};
 use super::{Completion, Controls, Job, Scheduler};
 use crate::{Burst, Device, Error, Program, Restraint, Result, Stream};
 
-/// A stream of the default size holds this many jobs of a few launches, so feeding it does not block.
-const MAX_WINDOW: usize = 256;
+/// The most jobs in a window. A stream of the default size holds this many jobs of a few launches, so feeding it
+/// does not block.
+pub const MAX_WINDOW: usize = 256;
 /// The driver rounds the timeout of a wait for events up to the kernel's ticks, which may be 10 ms
 /// apart, and adds one. So the last of a wait, this long, is spent in naps.
 const COARSE_TIMEOUT: Duration = Duration::from_millis(25);

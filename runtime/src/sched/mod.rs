@@ -34,7 +34,7 @@ mod seat;
 use std::time::Duration;
 
 pub use controls::{Controls, Tenant};
-pub use dispatcher::Dispatcher;
+pub use dispatcher::{Dispatcher, MAX_WINDOW};
 pub use policies::{EarliestDeadline, FairShare, Fifo, FixedPriority};
 pub use preemptive::{FollowLoad, Preempt, TimeSlices};
 

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Error, Result};
-use doorbell::{Recording, Restraint, SpanKind, Trace};
+use doorbell::kfd::MAX_PRIORITY;
+use doorbell::{Recording, Restraint, Trace};
 use doorbell_sim::Costs;
 
 use super::calendar::Calendar;
@@ -15,7 +16,7 @@ use super::results::{Outcome, Run, TenantRecord};
 use super::serve::{Part, Player, Stage};
 use super::tenant::Tenant;
 use super::windows::Window;
-use super::workload::Workload;
+use super::workload::{Workload, take_work};
 use crate::program::NO_WORK;
 use crate::session::{Session, Target};
 use crate::terminal::{notice, printable};
@@ -92,8 +93,12 @@ fn load<'a>(
 fn queue_settings(tenant: &Tenant, session: &Session) -> Result<Restraint> {
     let mut settings = Restraint::default();
     settings.priority = value(&tenant.queue_priority);
-    if let Some(priority) = tenant.queue_priority.as_ref().filter(|priority| *priority.get_ref() > 15) {
-        return Err(Mistake::about(priority, "a queue's priority is from 0 to 15").into());
+    if let Some(priority) =
+        tenant.queue_priority.as_ref().filter(|priority| *priority.get_ref() > MAX_PRIORITY)
+    {
+        return Err(
+            Mistake::about(priority, format!("a queue's priority is from 0 to {MAX_PRIORITY}")).into()
+        );
     }
     if let Some(mask) = &tenant.mask {
         let bits =
@@ -123,16 +128,14 @@ fn perform(
     }
     stage.watch(&mut restraints);
     let served = stage.start(folder, target).and_then(|()| stage.serve(progress));
-    let spans = trace.take_spans();
+    let spans = take_work(trace);
     stage.note_times_on_gpu(spans.as_deref().unwrap_or_default());
     // What outlasted the drain is not waited for.
     let (span, processes) = stage.finish();
     players.iter().filter_map(Player::workload).for_each(|workload| workload.stream.abort());
     let (spans, start) = served.and_then(|()| Ok((spans?, span.start)))?;
 
-    // Each job is a graph, so the moment of its launch adds nothing.
-    let mut recording =
-        trace.recording(spans.into_iter().filter(|span| span.kind != SpanKind::Graph).collect());
+    let mut recording = trace.recording(spans);
     for (index, process) in processes {
         let record = &mut records[index];
         let spans = recording.read_journals(process.journals.path(), Some(&record.name))?;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use doorbell::Launch;
-use doorbell::sched::Job;
+use doorbell::sched::{Job, MAX_WINDOW};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -17,7 +17,6 @@ use super::values::{Arrivals, Bytes, Dimensions, Direction, Mask, Time};
 use crate::input;
 use crate::run::Argument;
 
-pub(super) const MAX_WINDOW: usize = 256;
 /// The most jobs in one run.
 pub(super) const MAX_JOBS: usize = 1_000_000;
 const MAX_CLIENTS: u32 = 1024;

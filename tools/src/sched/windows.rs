@@ -1,10 +1,11 @@
 //! Which tenants compete for room on the hardware.
 
 use doorbell::CuMask;
+use doorbell::sched::MAX_WINDOW;
 
 use super::experiment::Experiment;
 use super::mistake::value;
-use super::tenant::{MAX_WINDOW, Tenant};
+use super::tenant::Tenant;
 use super::values::Policy;
 
 /// Tenants, by their places in the file, and how many jobs they may have on the hardware between them.

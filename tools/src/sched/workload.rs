@@ -66,7 +66,7 @@ impl Workload {
         self.launch()?;
         self.stream.synchronize_timeout(patience).inspect_err(|_| self.stream.abort())?;
         self.time_alone = context.now() - start;
-        let spans = trace.take_spans()?;
+        let spans = take_work(trace)?;
         (self.track, self.spans_per_job) = (spans.first().map_or(0, |span| span.track), spans.len());
         Ok(())
     }
@@ -76,11 +76,17 @@ impl Workload {
         let own = &spans[spans.partition_point(|span| span.track < self.track)..];
         let own = &own[..own.partition_point(|span| span.track == self.track)];
         let whole = |job: &[Span]| {
-            let work = job.iter().filter(|span| span.kind != SpanKind::Graph);
-            Some(work.clone().map(|span| span.started).min()?..work.map(|span| span.ended).max()?)
+            Some(job.iter().map(|span| span.started).min()?..job.iter().map(|span| span.ended).max()?)
         };
         own.chunks(self.spans_per_job.max(1)).map_while(whole).collect()
     }
+}
+
+/// A trace's spans so far. Each job is a graph, so the moment of its launch adds nothing and is left out.
+pub(super) fn take_work(trace: &Trace) -> doorbell::Result<Vec<Span>> {
+    let mut spans = trace.take_spans()?;
+    spans.retain(|span| span.kind != SpanKind::Graph);
+    Ok(spans)
 }
 
 fn load_module(call: &KernelCall<'_>, folder: &Path, device: &Device) -> Result<Module, Mistake> {
