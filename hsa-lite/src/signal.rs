@@ -1,5 +1,6 @@
 //! Signals: 64-bit values that a GPU changes, and on which threads and barrier packets wait.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
@@ -15,6 +16,11 @@ const PER_PAGE: usize = PAGE_SIZE / RECORD;
 
 /// How often a wait looks before it sleeps: some tens of microseconds, about the cost of a wake-up.
 const SPINS: u32 = 1000;
+
+thread_local! {
+    /// Whether this thread is in a [`Signal::glance`].
+    static IS_GLANCING: Cell<bool> = const { Cell::new(false) };
+}
 
 /// What a thread does while it waits for the GPU.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -136,7 +142,12 @@ impl Pool {
     #[cold]
     fn tell_observer(&self, event: Observed) {
         if let Some(observer) = self.home.kfd().driver().observer() {
-            observer.note(event);
+            observer.note(match event {
+                Observed::SignalLoaded { address } if IS_GLANCING.get() => {
+                    Observed::SignalGlimpsed { address }
+                }
+                event => event,
+            });
         }
     }
 
@@ -194,6 +205,21 @@ impl Signal {
         let value = self.value()?.load(Ordering::Acquire);
         self.pool.note(Observed::SignalLoaded { address: self.address });
         Ok(value)
+    }
+
+    /// Runs code that loads this and other signals only to tidy up. A race checker does not take those loads
+    /// for waits, so what it finds does not depend on when that happens.
+    #[inline]
+    pub fn glance<T>(&self, tidy: impl FnOnce() -> T) -> T {
+        let outer = self.pool.is_observed.then(|| IS_GLANCING.replace(true));
+        let outcome = tidy();
+        outer.into_iter().for_each(|outer| IS_GLANCING.set(outer));
+        outcome
+    }
+
+    /// Tells a race checker that a load of `other` will from now on also stand for what this one has shown.
+    pub fn fold_into(&self, other: &Self) {
+        self.pool.note(Observed::SignalFolded { address: self.address, into: other.address });
     }
 
     /// When the packet that it completed started and ended, in ticks of that GPU's

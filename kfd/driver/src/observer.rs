@@ -40,6 +40,12 @@ pub enum Observed {
     SignalCreated { address: u64 },
     /// The host has loaded that signal's value.
     SignalLoaded { address: u64 },
+    /// The same, but only to tidy up. Nothing that the program does depends on it yet.
+    SignalGlimpsed { address: u64 },
+    /// From now on a load of the signal at `into` also stands for what this one has shown.
+    SignalFolded { address: u64, into: u64 },
+    /// The host takes all the work whose end it has glimpsed to be over.
+    GlimpsesUsed,
     /// The host is about to store that signal's value.
     SignalStored { address: u64 },
 }

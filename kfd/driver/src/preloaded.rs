@@ -7,16 +7,16 @@ use nix::libc;
 
 use crate::{Debugger, Driver, Observed, Observer};
 
-// The requests. A number never changes its meaning, and 0 to 6 are retired.
+// The requests. A number never changes its meaning, and the missing ones are retired.
 const HAS_OBSERVER: u32 = 7;
 const GUARD_BYTES: u32 = 8;
 const QUARANTINE_BYTES: u32 = 9;
-/// The data is an [`Observed`].
-const NOTE: u32 = 10;
 /// The data is the file.
 const LOADED: u32 = 11;
 /// The data takes a file's name and a zero byte. The answer is the line, or 0.
 const LOCATE: u32 = 12;
+/// The data is an [`Observed`].
+const NOTE: u32 = 13;
 
 const MAX_PATH_BYTES: usize = 4096;
 

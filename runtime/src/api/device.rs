@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use doorbell_elf::DeviceTarget;
+use kfd::driver::Observed;
 use kfd::{Gpu, MemoryKind, Vm};
 
 use super::context::{Context, DeviceState};
@@ -110,10 +111,11 @@ impl Device {
     #[inline]
     pub fn wait_idle(&self, timeout: Duration) -> Result<()> {
         self.vm().kfd().check()?;
-        if self.service().is_at_rest() {
-            return Ok(());
+        if !self.service().is_at_rest() {
+            self.wait_until_over(&self.service().pending_fences(self.agent().only()), timeout)?;
         }
-        self.wait_until_over(&self.service().pending_fences(self.agent().only()), timeout)
+        self.agent().note(|| Observed::GlimpsesUsed);
+        Ok(())
     }
 
     /// Gives the error of any of its streams that is known to have failed, and has not been dropped.

@@ -80,11 +80,15 @@ impl Shelf {
         Some(self.loans.swap_remove(index).tenure)
     }
 
+    fn take_free(&mut self, wanted: Option<&Schedule>) -> Option<Box<HwQueue>> {
+        let suits = |queue: &HwQueue| wanted.is_none_or(|wanted| queue.schedule() == wanted);
+        self.free.iter().rposition(|queue| suits(queue)).map(|index| self.free.remove(index))
+    }
+
     /// A free queue, or else one that its stream has finished with.
     fn take_idle(&mut self, kind: QueueKind, wanted: Option<&Schedule>) -> Option<Box<HwQueue>> {
-        let suits = |queue: &HwQueue| wanted.is_none_or(|wanted| queue.schedule() == wanted);
-        if let Some(index) = self.free.iter().rposition(|queue| suits(queue)) {
-            return Some(self.free.remove(index));
+        if let Some(queue) = self.take_free(wanted) {
+            return Some(queue);
         }
         let mut borrowed = self.loans.iter().filter(|loan| loan.tenure == Tenure::Borrowed);
         let queue = borrowed.find_map(|loan| loan.stream.upgrade()?.try_take_queue(kind, wanted))?;
@@ -204,8 +208,12 @@ impl QueuePool {
         kind: QueueKind,
         wanted: Option<&Schedule>,
     ) -> Result<Option<Box<HwQueue>>> {
-        if let Some(queue) = state.shelves[kind as usize].take_idle(kind, wanted) {
-            return Ok(Some(queue));
+        let shelf = &mut state.shelves[kind as usize];
+        // Passing a queue on puts two streams in order, which would hide their races from a checker.
+        let is_checked = self.device.agent.is_observed;
+        let idle = if is_checked { shelf.take_free(wanted) } else { shelf.take_idle(kind, wanted) };
+        if idle.is_some() {
+            return Ok(idle);
         }
         if state.shelves[kind as usize].len() < self.capacity(state, kind) {
             match self.open(state, kind) {
@@ -213,7 +221,9 @@ impl QueuePool {
                 Err(error)
                     if is_out_of_queues(&error)
                         && state.shelves[kind as usize].shared_loans().count() > 0 => {}
-                Err(error) if state.shelves[kind as usize].free.is_empty() => return Err(error),
+                Err(error) if state.shelves[kind as usize].free.is_empty() => {
+                    return state.shelves[kind as usize].take_idle(kind, None).ok_or(error).map(Some);
+                }
                 Err(_) => {}
             }
         }

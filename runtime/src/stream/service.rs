@@ -156,7 +156,12 @@ impl Service {
             return;
         }
         for stream in self.active.running() {
-            if stream.timeline().is_busy() { stream.timeline().release_deferred() } else { stream.advance() }
+            let timeline = stream.timeline();
+            if timeline.glance(|| timeline.is_busy()) {
+                timeline.release_deferred()
+            } else {
+                stream.advance()
+            }
         }
     }
 

@@ -31,7 +31,8 @@ impl Submission<'_> {
             return self.fail_with_queue(Failure::new(error), Some(kind));
         }
         let mut reached = self.state.events.iter().take_while(|(before, _)| timeline.has_completed(*before));
-        if let Some(failure) = reached.find_map(|(_, event)| event.upstream_failure().cloned()) {
+        let failure = timeline.glance(|| reached.find_map(|(_, event)| event.upstream_failure().cloned()));
+        if let Some(failure) = failure {
             self.fail(failure);
         }
     }
@@ -92,6 +93,12 @@ impl Submission<'_> {
 
     /// Ends a submission. Says whether this was the end of a pooled stream that has used scratch.
     pub(super) fn settle(&mut self) -> bool {
+        // Only the end of a grid is acted on: it lets launches go straight to the other queue.
+        let (core, has_grid) = (self.core, self.state.queue(Cooperative).is_some());
+        if has_grid { self.tidy() } else { core.timeline.glance(|| self.tidy()) }
+    }
+
+    fn tidy(&mut self) -> bool {
         self.has_turn = false;
         let timeline = &self.core.timeline;
         while self.state.events.pop_front_if(|(before, _)| timeline.has_completed(before.next())).is_some() {}

@@ -53,15 +53,18 @@ impl FenceCount {
 
     #[inline]
     pub(super) fn has_reached(&self, number: u64) -> bool {
-        // In a forked child this fails, before the lock is touched.
-        let Ok(shared) = self.shared.load().map(i64::unsigned_abs) else { return false };
+        // The shared signal is loaded last, because a race checker takes it to stand for the others too.
+        let reaches = |own| self.shared.load().map(|shared| own + shared.unsigned_abs() >= number);
         let own = self.own_passed.load(Acquire);
-        shared + own >= number || own < self.own_issued.load(Acquire) && shared + self.count_own() >= number
+        // In a forked child this fails, before the lock is touched.
+        let Ok(has_reached) = reaches(own) else { return false };
+        has_reached || own < self.own_issued.load(Acquire) && reaches(self.count_own()) == Ok(true)
     }
 
     fn count_own(&self) -> u64 {
         let mut own = lock(&self.own);
         while let Some((_, signal)) = own.waiting.pop_front_if(|(_, signal)| signal.load() == Ok(0)) {
+            signal.fold_into(&self.shared);
             own._last_passed = Some(signal);
             self.own_passed.fetch_add(1, Release);
         }

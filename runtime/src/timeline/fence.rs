@@ -166,6 +166,12 @@ impl Timeline {
         &self.count.shared
     }
 
+    /// Runs code that looks at progress only to [tidy up](Signal::glance).
+    #[inline]
+    pub(crate) fn glance<T>(&self, tidy: impl FnOnce() -> T) -> T {
+        self.count.shared.glance(tidy)
+    }
+
     /// Notes that the latest fence takes `signal` to 0 instead.
     pub(crate) fn add_own_signal(&self, value: FenceValue, signal: Arc<Signal>) {
         self.count.add_own(value.0, signal);
@@ -229,7 +235,8 @@ impl Timeline {
     pub(crate) fn release_deferred(&self) {
         let mut deferred = lock(&self.deferred);
         let mut finished = Vec::new();
-        while let Some(entry) = deferred.first_entry().filter(|entry| self.has_passed(*entry.key())) {
+        let is_over = |value: &FenceValue| self.glance(|| self.has_passed(*value));
+        while let Some(entry) = deferred.first_entry().filter(|entry| is_over(entry.key())) {
             finished.push(entry.remove());
         }
         // Releasing calls the driver and locks pools, so it comes after the lock.

@@ -68,6 +68,9 @@ impl Observer for Sanitizer {
             }
             Observed::SignalCreated { address } => lock(&self.order).signal_created(address),
             Observed::SignalLoaded { address } => lock(&self.order).signal_loaded(address),
+            Observed::SignalGlimpsed { address } => lock(&self.order).signal_glimpsed(address),
+            Observed::SignalFolded { address, into } => lock(&self.order).signal_folded(address, into),
+            Observed::GlimpsesUsed => lock(&self.order).use_glimpses(),
             Observed::SignalStored { address } => lock(&self.order).signal_stored(address),
         }
     }

@@ -3,6 +3,7 @@
 //! Each queue numbers its work, and so does the host. A *clock* has, for each of them, the number of the latest
 //! work that is known to be over. Clocks pass along a queue at barriers, between queues through signals, from
 //! a signal to the host when that loads it, and from the host to the packets that it submits afterwards.
+//! A runtime also loads signals just to tidy up. That *glimpse* orders nothing until a wait for the device uses it.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -73,6 +74,7 @@ impl Queue {
 #[derive(Debug)]
 pub(super) struct Order {
     host: Clock,
+    glimpsed: Clock,
     /// By slot. The host's is never open.
     queues: Vec<Queue>,
     /// The signals whose uses by the host are announced. The host is taken to see any other change at once.
@@ -81,7 +83,8 @@ pub(super) struct Order {
 
 impl Default for Order {
     fn default() -> Self {
-        Self { host: Clock::default(), queues: vec![Queue::default()], signals: BTreeMap::new() }
+        let (host, glimpsed, signals) = Default::default();
+        Self { host, glimpsed, queues: vec![Queue::default()], signals }
     }
 }
 
@@ -189,6 +192,24 @@ impl Order {
     pub(super) fn signal_loaded(&mut self, address: u64) {
         if let Some(over) = self.signals.get(&(address / SIGNAL_BYTES)).cloned() {
             self.tell_host(&over);
+        }
+    }
+
+    pub(super) fn signal_glimpsed(&mut self, address: u64) {
+        if let Some(over) = self.signals.get(&(address / SIGNAL_BYTES)) {
+            self.glimpsed.join(over);
+        }
+    }
+
+    pub(super) fn use_glimpses(&mut self) {
+        self.tell_host(&self.glimpsed.clone());
+    }
+
+    pub(super) fn signal_folded(&mut self, address: u64, into: u64) {
+        if let Some(over) = self.signals.get(&(address / SIGNAL_BYTES)).cloned()
+            && let Some(signal) = self.signals.get_mut(&(into / SIGNAL_BYTES))
+        {
+            signal.join(&over);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
-use doorbell::{Arg, CopyEngine, Launch, Stream};
+use doorbell::{Arg, CopyEngine, Event, Launch, Stream};
 use doorbell_sim::Access;
 use doorbell_sim::sanitizer::{Finding, FindingKind, Party};
 use doorbell_tests::{CHIPS, Rig, small};
@@ -143,6 +143,49 @@ fn a_stream_reads_what_another_writes_with_no_wait() {
         let mut kernels = [finding.kernel.unwrap(), finding.rival.unwrap().kernel.unwrap()];
         kernels.sort();
         assert_eq!(kernels, ["consume", "produce"]);
+    });
+}
+
+/// A wait on one stream has it look at all of them. By then a small kernel has most likely ended.
+fn let_the_runtime_look(rig: &Rig) {
+    std::thread::sleep(std::time::Duration::from_millis(20));
+    rig.stream.synchronize().unwrap();
+}
+
+#[test]
+fn it_is_a_race_even_if_the_runtime_has_seen_the_first_end() {
+    each_sanitized(|rig| {
+        let [first, second] = [(); 2].map(|()| rig.device.stream_builder().pooled().build().unwrap());
+        let ([data, out], consume) = (ready(rig), rig.kernel("racing", "consume"));
+        produce(rig, &first, &data);
+        let _never_waited_for = first.record().unwrap();
+        let_the_runtime_look(rig);
+        rig.launch_on(&second, &consume, Launch::new(1, 64), (&out, &data)).unwrap();
+        assert_between(&only_finding(rig), ["produce", "consume"]);
+    });
+}
+
+#[test]
+fn work_that_the_runtime_has_already_seen_end_can_still_be_waited_for() {
+    let waits: [fn(&Rig, &Stream, &Event); 5] = [
+        |rig, _, _| rig.device.synchronize().unwrap(),
+        |_, first, _| first.synchronize().unwrap(),
+        |_, first, _| while !first.is_idle() {},
+        |_, _, end| end.synchronize().unwrap(),
+        |rig, _, end| rig.stream.wait_for(end).unwrap(),
+    ];
+    each_sanitized(|rig| {
+        let (first, producer) =
+            (rig.device.stream_builder().pooled().build().unwrap(), rig.kernel("racing", "produce"));
+        for (wait, is_grid) in waits.iter().flat_map(|wait| [false, true].map(|it| (wait, it))) {
+            let ([data], shape) = (ready(rig), Launch::new(1, 64));
+            rig.launch_on(&first, &producer, if is_grid { shape.cooperative() } else { shape }, (&data, 10))
+                .unwrap();
+            let end = first.record().unwrap();
+            let_the_runtime_look(rig);
+            wait(rig, &first, &end);
+            assert_eq!(rig.read(&data), produced());
+        }
     });
 }
 
