@@ -7,7 +7,7 @@ use super::active::Activity;
 use super::state::Submission;
 use crate::command::Operation;
 use crate::queue::QueueKind::{self, Cooperative, Ordinary};
-use crate::timeline::Failure;
+use crate::timeline::{Failure, FenceValue};
 
 /// A backlog that has emptied keeps room for this many operations.
 const KEPT_BACKLOG: usize = 256;
@@ -87,21 +87,18 @@ impl Submission<'_> {
     /// Returns a borrowed queue that has drained.
     pub(super) fn give_back(&mut self, kind: QueueKind) {
         if let Some(queue) = self.state.queues[kind as usize].take() {
+            // The stream's later work depends on this, so a race checker must see more than a glance.
+            _ = queue.is_drained(&self.core.timeline);
             self.core.pool.give_back(queue);
         }
     }
 
     /// Ends a submission. Says whether this was the end of a pooled stream that has used scratch.
     pub(super) fn settle(&mut self) -> bool {
-        // Only the end of a grid is acted on: it lets launches go straight to the other queue.
-        let (core, has_grid) = (self.core, self.state.queue(Cooperative).is_some());
-        if has_grid { self.tidy() } else { core.timeline.glance(|| self.tidy()) }
-    }
-
-    fn tidy(&mut self) -> bool {
         self.has_turn = false;
         let timeline = &self.core.timeline;
-        while self.state.events.pop_front_if(|(before, _)| timeline.has_completed(before.next())).is_some() {}
+        let is_over = |before: FenceValue| timeline.glance(|| timeline.has_completed(before.next()));
+        while self.state.events.pop_front_if(|(before, _)| is_over(*before)).is_some() {}
         if self.state.backlog.is_empty() {
             (self.state.is_parked, self.state.awaits_condition) = (false, false);
             self.state.scratch_promised = 0;
@@ -109,8 +106,11 @@ impl Submission<'_> {
                 self.state.backlog = VecDeque::new();
             }
         }
-        let busy_queue = self.busy_queue();
-        let has_work = timeline.is_busy() || busy_queue.is_some() || !self.state.backlog.is_empty();
+        // The end of a grid is acted on: it lets launches go straight to the other queue.
+        let has_grid = self.state.queue(Cooperative).is_some();
+        let busy_queue = if has_grid { self.busy_queue() } else { timeline.glance(|| self.busy_queue()) };
+        let has_work =
+            timeline.glance(|| timeline.is_busy()) || busy_queue.is_some() || !self.state.backlog.is_empty();
         let has_ended = self.state.is_abandoned && !has_work;
         if timeline.failure().is_none() {
             for kind in [Ordinary, Cooperative] {

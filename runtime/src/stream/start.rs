@@ -348,8 +348,6 @@ impl Submission<'_> {
     /// Takes up a queue from the pool.
     pub(super) fn install(&mut self, mut queue: Box<HwQueue>) -> Result<()> {
         let kind = queue.kind();
-        // A race checker learns from this that what the stream did on other queues is over.
-        _ = self.core.timeline.shared_signal().load();
         if kind == Ordinary
             && let Err(error) = queue.set_schedule(&self.state.schedule)
         {

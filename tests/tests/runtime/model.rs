@@ -354,6 +354,23 @@ fn random_programs_keep_their_streams_apart_and_return_their_memory() {
     run_seeds(0..8);
 }
 
+/// Streams pass queues on, wait on the host and are dropped, and the sanitizer must follow all that order.
+#[test]
+#[ignore = "needs half a minute"]
+fn the_sanitizer_sees_no_race_in_them() {
+    for seed in 0..70 {
+        println!("seed {seed}");
+        // Samples of another stream's progress do race with its fills.
+        let machine =
+            small("gfx1100+gfx1201").sanitize().suppress("global-race:doorbell_fill".parse().unwrap());
+        let rig = Rig::new(machine);
+        let mut model = Model::new(&rig, seed);
+        (1..STEPS).for_each(|id| model.step(id));
+        model.finish();
+        assert_eq!(rig.findings(), []);
+    }
+}
+
 #[test]
 #[ignore = "needs a minute"]
 fn many_more_random_programs_do() {

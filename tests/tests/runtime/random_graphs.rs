@@ -237,6 +237,9 @@ fn check_seeds(seeds: std::ops::Range<u64>) {
         let chip = CHIPS[seed as usize % CHIPS.len()];
         check(small(chip), seed);
         check(small(chip).chaos(seed), seed);
+        if seed % 3 == 0 {
+            check(small(chip).sanitize(), seed);
+        }
     }
 }
 
