@@ -1,7 +1,7 @@
 //! Signals: 64-bit values that a GPU changes, and on which threads and barrier packets wait.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -50,6 +50,9 @@ struct Pool {
     /// Events are scarce, so signals at the same place in their pages share one. Where the driver
     /// gives none, waits poll.
     events: [OnceLock<Option<Event>>; PER_PAGE],
+    /// It rises with each new one of those, which the threads in `wait_until` must then watch too.
+    event_epoch: AtomicUsize,
+    waiting_for_any: AtomicUsize,
     /// Raised when any queue built on this pool needs attention. Every wait watches it.
     alarm: Option<Event>,
     /// Whether the driver's observer hears of every use of a signal by the host.
@@ -77,7 +80,16 @@ impl SignalPool {
 
     fn open(vm: &Vm, is_observed: bool) -> Self {
         let (events, alarm) = ([const { OnceLock::new() }; PER_PAGE], Event::new(vm).ok());
-        Self(Arc::new(Pool { home: vm.clone(), stock: Mutex::default(), events, alarm, is_observed }))
+        let (stock, event_epoch, waiting_for_any) = Default::default();
+        Self(Arc::new(Pool {
+            home: vm.clone(),
+            stock,
+            events,
+            event_epoch,
+            waiting_for_any,
+            alarm,
+            is_observed,
+        }))
     }
 
     /// Lets another GPU use the pool's signals, those that exist and those to come.
@@ -118,12 +130,12 @@ impl SignalPool {
     }
 
     /// Sleeps until `done` holds, and says whether it did within `timeout`. It is asked again whenever
-    /// one of the pool's existing signals changes, or a queue built on the pool needs attention.
+    /// any of the pool's signals changes, even a later one, or a queue built on the pool needs attention.
     pub fn wait_until(&self, timeout: Duration, done: impl FnMut() -> bool) -> Result<bool> {
-        let in_use = self.0.events.iter().filter_map(OnceLock::get).chain([&self.0.alarm]);
-        // If any signal has no event, all must be polled.
-        let events: Option<Vec<&Event>> = in_use.map(Option::as_ref).collect();
-        self.0.home.kfd().wait(&events.unwrap_or_default(), timeout, done)
+        self.0.waiting_for_any.fetch_add(1, Ordering::SeqCst);
+        let outcome = self.0.watch_all_events(timeout, done);
+        self.0.waiting_for_any.fetch_sub(1, Ordering::SeqCst);
+        outcome
     }
 
     pub(crate) fn alarm(&self) -> Option<&Event> {
@@ -132,6 +144,40 @@ impl SignalPool {
 }
 
 impl Pool {
+    fn watch_all_events(&self, timeout: Duration, mut done: impl FnMut() -> bool) -> Result<bool> {
+        let kfd = self.home.kfd();
+        kfd.check_fork()?;
+        let (deadline, mut left) = (kfd.driver().now().saturating_add(timeout), timeout);
+        loop {
+            let (epoch, mut is_done) = (self.event_epoch.load(Ordering::SeqCst), false);
+            let in_use = self.events.iter().filter_map(OnceLock::get).chain([&self.alarm]);
+            // If any signal has no event, all must be polled.
+            let events: Option<Vec<&Event>> = in_use.map(Option::as_ref).collect();
+            let has_ended = kfd.wait(&events.unwrap_or_default(), left, || {
+                is_done = done();
+                is_done || self.event_epoch.load(Ordering::SeqCst) != epoch
+            })?;
+            if is_done || !has_ended {
+                return Ok(is_done);
+            }
+            left = deadline.saturating_sub(kfd.driver().now());
+        }
+    }
+
+    /// The event of the signals at this place in their pages.
+    fn event(&self, place: usize) -> Option<&Event> {
+        if let Some(event) = self.events[place].get() {
+            return event.as_ref();
+        }
+        let event = self.events[place].get_or_init(|| Event::new(&self.home).ok());
+        self.event_epoch.fetch_add(1, Ordering::SeqCst);
+        if let Some(alarm) = self.alarm.as_ref().filter(|_| self.waiting_for_any.load(Ordering::SeqCst) > 0) {
+            // This fails only after a fault, which wakes them too.
+            _ = alarm.raise();
+        }
+        event.as_ref()
+    }
+
     #[inline]
     fn note(&self, event: Observed) {
         if self.is_observed {
@@ -300,8 +346,7 @@ impl Signal {
     /// The event that wakes its waiters, which other signals share. A quiet signal has none.
     pub fn event(&self) -> Option<&Event> {
         let place = self.address as usize % PAGE_SIZE / RECORD;
-        let event = || self.pool.events[place].get_or_init(|| Event::new(&self.pool.home).ok()).as_ref();
-        self.interrupts.then(event).flatten()
+        self.interrupts.then(|| self.pool.event(place)).flatten()
     }
 }
 

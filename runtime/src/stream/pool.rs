@@ -239,13 +239,10 @@ impl QueuePool {
             }
         };
         let open = || HwQueue::open(&self.device, kind, packets);
-        let queue = match open() {
+        match open() {
             Err(Error::OutOfMemory(_)) if self.device.pools.trim() => open(),
             outcome => outcome,
-        }?;
-        // The service thread does not know the new queue's interrupt.
-        self.wakeup.notify();
-        Ok(queue)
+        }
     }
 
     /// Closes the idle ordinary queues, but for the first, to give their save areas back. Says whether any went.

@@ -166,6 +166,10 @@ impl Submission<'_> {
             if let Some(oversight) = &service.oversight {
                 oversight.note_activity(service.now(), || service.is_at_rest());
             }
+            // Its new queue may already have raised an interrupt, at a time when polls passed it by.
+            if self.state.activity == Activity::Waiting && !self.state.backlog.is_empty() {
+                service.wakeup.notify();
+            }
             self.state.activity = activity;
         }
     }

@@ -7,7 +7,7 @@ use hsa_lite::SignalPool;
 use crate::sync::lock;
 
 /// With nothing to watch, the thread sleeps on a condition variable, and so is never woken for nothing.
-/// Otherwise it sleeps in the driver, on the interrupts of every signal that existed when it lay down.
+/// Otherwise it sleeps in the driver, on the interrupts of every signal.
 #[derive(Debug)]
 pub(super) struct Wakeup {
     pub(super) signals: SignalPool,

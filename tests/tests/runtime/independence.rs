@@ -248,3 +248,20 @@ fn a_backlog_drains_while_the_host_does_nothing() {
     trigger.fire();
     eventually(|| rig.machine.dispatches() == 3002);
 }
+
+/// Each event's signal may have an interrupt that did not exist when the service thread lay down.
+#[test]
+fn a_backlog_drains_past_events_that_were_recorded_after_it_stalled() {
+    let rig = Rig::new(small("gfx1100"));
+    let ((release, released), (report, reports)) = (channel(), channel());
+    rig.stream.host_function(move |_| released.recv().unwrap()).unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    let mut events = Vec::new();
+    for step in 0..40 {
+        let report = report.clone();
+        events.push(rig.stream.record().unwrap());
+        rig.stream.host_function(move |_| report.send(step).unwrap()).unwrap();
+    }
+    release.send(()).unwrap();
+    (0..40).for_each(|step| assert_eq!(reports.recv_timeout(PATIENCE), Ok(step)));
+}

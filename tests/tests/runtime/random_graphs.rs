@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use doorbell::{Buffer, Command, Graph, HostBuffer, Kernel, Launch, Node, Slice, Stream};
 use doorbell_sim::Builder;
-use doorbell_tests::{CHIPS, Rig, small};
+use doorbell_tests::{CHIPS, PATIENCE, Rig, small};
 
 /// The first few cells are in pinned host memory, and the rest in VRAM.
 const CELLS: usize = 8;
@@ -104,13 +104,15 @@ struct Memory {
     host: Vec<HostBuffer<u32>>,
     vram: Vec<Buffer<u32>>,
     mix: Kernel,
+    /// Whether the host waits outside the runtime, which leaves the service thread to move the work on alone.
+    waits_elsewhere: bool,
 }
 
 impl Memory {
-    fn new(rig: &Rig) -> Self {
+    fn new(rig: &Rig, waits_elsewhere: bool) -> Self {
         let host = (0..HOST_CELLS).map(|_| rig.device.alloc_host(CELL_WORDS).unwrap()).collect();
         let vram = (HOST_CELLS..CELLS).map(|_| rig.device.alloc(CELL_WORDS).unwrap()).collect();
-        Self { host, vram, mix: rig.kernel("basics", "mix") }
+        Self { host, vram, mix: rig.kernel("basics", "mix"), waits_elsewhere }
     }
 
     fn cell(&self, cell: usize, words: usize) -> Slice<'_, u32> {
@@ -150,6 +152,11 @@ impl Memory {
     fn after(&self, stream: &Stream, work: impl FnOnce()) -> Model {
         (0..CELLS).for_each(|cell| stream.fill(self.cell(cell, WORDS), cell as u32).unwrap());
         work();
+        if self.waits_elsewhere {
+            let (sender, outcome) = std::sync::mpsc::channel();
+            stream.host_function(move |outcome| _ = sender.send(outcome)).unwrap();
+            outcome.recv_timeout(PATIENCE).unwrap().unwrap();
+        }
         std::array::from_fn(|cell| stream.download(self.cell(cell, WORDS)).unwrap().try_into().unwrap())
     }
 }
@@ -181,7 +188,8 @@ fn capture(streams: &[&Stream], memory: &Memory, steps: &[Step], noise: &mut Noi
 
 fn check(machine: Builder, seed: u64) {
     let (rig, noise) = (Rig::new(machine), &mut Noise(seed));
-    let (memory, stream, others) = (Memory::new(&rig), &rig.stream, [rig.new_stream(), rig.new_stream()]);
+    let (memory, stream, others) =
+        (Memory::new(&rig, seed % 4 > 1), &rig.stream, [rig.new_stream(), rig.new_stream()]);
     let first = Vec::from_iter((0..STEPS).map(|_| Step::random(noise)));
     let change = |&step: &Step| match (step, noise.below(4)) {
         (Step::Mix { cell, .. }, 0) => {
